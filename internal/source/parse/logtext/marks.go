@@ -30,9 +30,10 @@ type state struct {
 
 // NewMarks prepares the search.
 func NewMarks(bySet [][]string) *Marks {
-	m := &Marks{width: 1}
+	m, most := &Marks{width: 1}, 1
 	for _, list := range bySet {
 		for _, mark := range list {
+			most += len(mark)
 			for _, b := range []byte(mark) {
 				if m.class[b] == 0 {
 					m.class[b] = uint8(m.width)
@@ -41,6 +42,8 @@ func NewMarks(bySet [][]string) *Marks {
 			}
 		}
 	}
+	// Growing megabytes of rows step by step would take longer than filling them.
+	m.next, m.states = make([]int32, 0, most*int(m.width+1)), make([]state, 0, most)
 	m.addState(0)
 	for i, list := range bySet {
 		for _, mark := range list {
