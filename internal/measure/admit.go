@@ -49,7 +49,11 @@ func (s *Session) Admit(ctx context.Context, gpus []topology.GPU, setup plan.Set
 		if ends = s.learn(started); len(ends) == 0 || setup.NoContexts {
 			return nil
 		}
-		refused, err := w.Open(ctx, ends)
+		wanted := slices.Clone(ends)
+		for _, end := range ends {
+			wanted = append(wanted, s.graph.NearestMemory(end.GPU))
+		}
+		refused, err := w.Open(ctx, wanted)
 		s.leaveOut(refused)
 		ends = slices.DeleteFunc(ends, func(end snapshot.End) bool {
 			return slices.ContainsFunc(refused, func(r worker.Refused) bool { return r.End == end })

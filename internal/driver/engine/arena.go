@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/gpuwire/gpuwire/internal/driver/gpu"
 	"github.com/gpuwire/gpuwire/internal/driver/nvidia/cuda"
 	"github.com/gpuwire/gpuwire/internal/driver/plan"
 	"github.com/gpuwire/gpuwire/internal/model/snapshot"
@@ -127,11 +126,11 @@ func (e *Engine) allocate(end snapshot.End, size units.Bytes, user *context) (*a
 		memory, err := owner.Alloc(size)
 		return &arena{memory: memory, cache: 2 * owner.Device.L2}, err
 	}
-	var node *gpu.Node
-	if cpus, ok := e.setup.Nodes[end.NUMA]; ok {
-		node = &gpu.Node{ID: int(end.NUMA), CPUs: cpus}
+	pages, err := e.hostPages(end, size)
+	if err != nil {
+		return nil, err
 	}
-	memory, placed, err := user.HostMemory(size, node)
+	memory, placed, err := user.PinHost(pages)
 	// Where there is a choice, a node without CPUs is never tried, and so is missed too.
 	return &arena{memory: memory, cache: hostCache, stray: len(e.setup.Nodes) > 0 && end.NUMA != snapshot.AnyNUMA && !placed}, err
 }

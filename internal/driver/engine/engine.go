@@ -31,6 +31,8 @@ type Engine struct {
 	devices  map[snapshot.End]cuda.Device
 	contexts map[snapshot.End]*context
 	arenas   map[snapshot.End]*arena
+	// ahead is host memory that no trial has needed yet.
+	ahead    map[snapshot.End]gpu.HostPages
 	peers    peers
 	relays   map[link]*relay
 	gate     *gate
@@ -60,6 +62,7 @@ func New(setup plan.Setup, begin func(plan.Step)) (*Engine, error) {
 		devices:  map[snapshot.End]cuda.Device{},
 		contexts: map[snapshot.End]*context{},
 		arenas:   map[snapshot.End]*arena{},
+		ahead:    map[snapshot.End]gpu.HostPages{},
 		peers:    peers{},
 		relays:   map[link]*relay{},
 		pressure: pressure{pumps: map[[2]snapshot.End]*pump{}},
@@ -100,8 +103,10 @@ func (e *Engine) Access() ([]plan.Access, error) {
 
 // Open creates the missing contexts, all at once, and returns the error of each GPU that refused.
 // Run opens what it needs by itself; calling Open first finds the refusals early.
+// The memory of any ends in the host is made ready meanwhile.
 func (e *Engine) Open(ends []snapshot.End) map[snapshot.End]error {
-	ends = slices.DeleteFunc(slices.Clone(ends), func(end snapshot.End) bool { return e.contexts[end] != nil })
+	hosts := slices.DeleteFunc(slices.Clone(ends), func(end snapshot.End) bool { return !end.IsHost() })
+	ends = slices.DeleteFunc(slices.Clone(ends), func(end snapshot.End) bool { return end.IsHost() || e.contexts[end] != nil })
 	if len(ends) > 0 {
 		e.begin(plan.Step{StartUp: true})
 	}
@@ -120,6 +125,7 @@ func (e *Engine) Open(ends []snapshot.End) map[snapshot.End]error {
 			e.contexts[end] = &context{GPU: opened}
 		})
 	}
+	e.mapAhead(hosts, len(ends))
 	group.Wait()
 	return failures
 }
@@ -210,6 +216,9 @@ func (e *Engine) Close() error {
 	}
 	for _, a := range e.arenas {
 		errs = append(errs, a.memory.Free())
+	}
+	for _, pages := range e.ahead {
+		errs = append(errs, pages.Free())
 	}
 	if e.gate != nil {
 		errs = append(errs, e.gate.word.Free())

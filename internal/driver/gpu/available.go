@@ -17,7 +17,7 @@ import (
 
 // mapPages refuses what the host cannot spare. The kernel would grant it, and kill some job once it is touched.
 func mapPages(size units.Bytes) (*cuda.Pages, error) {
-	if most := available(os.DirFS("/")); size > most {
+	if most := HostAvailable(); size > most {
 		return nil, hostShortage{size, most}
 	}
 	pages, err := cuda.MapPages(size)
@@ -33,6 +33,9 @@ func (s hostShortage) Error() string {
 	return fmt.Sprintf("%v of host memory is needed and %v can be had", s.need, s.most)
 }
 func (hostShortage) Unwrap() error { return cuda.ErrOutOfMemory }
+
+// HostAvailable is how much of the host's memory this process can still take.
+func HostAvailable() units.Bytes { return available(os.DirFS("/")) }
 
 // available is the least of what the machine and each of the process's control groups have left.
 // A file that cannot be read sets no limit.

@@ -41,7 +41,7 @@ func TestMoreThanTheHostHasIsRefusedUntouched(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux says what is available")
 	}
-	_, _, err := new(GPU).HostMemory(1<<60, nil)
+	_, err := MapHost(1<<60, nil)
 	if _, ok := errors.AsType[hostShortage](err); !ok || !errors.Is(err, cuda.ErrOutOfMemory) {
 		t.Errorf("got %v", err)
 	}

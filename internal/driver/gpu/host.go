@@ -11,22 +11,34 @@ type Node struct {
 	CPUs []int
 }
 
-// HostMemory allocates pinned memory that every context can reach, on the node unless that is nil.
-// A container may forbid the node, so placed says whether the memory is really there.
-func (g *GPU) HostMemory(size units.Bytes, node *Node) (memory *cuda.Memory, placed bool, err error) {
+// HostPages is host memory that is in place, and not yet pinned.
+type HostPages struct {
+	*cuda.Pages
+	node   *Node
+	placed bool
+}
+
+// MapHost takes host memory, on the node unless that is nil. It needs no context.
+func MapHost(size units.Bytes, node *Node) (HostPages, error) {
 	pages, err := mapPages(size)
 	if err != nil {
-		return nil, false, err
+		return HostPages{}, err
 	}
-	placed = populate(pages.Bytes(), node)
-	if memory, err = g.Pin(pages); err == nil {
-		return memory, placed, nil
+	return HostPages{pages, node, populate(pages.Bytes(), node)}, nil
+}
+
+// PinHost takes the pages over, and gives memory that every context can reach.
+// A container may forbid the node, so placed says whether the memory is really there.
+func (g *GPU) PinHost(h HostPages) (memory *cuda.Memory, placed bool, err error) {
+	size := units.Bytes(len(h.Bytes()))
+	if memory, err = g.Pin(h.Pages); err == nil {
+		return memory, h.placed, nil
 	}
-	if err := pages.Free(); err != nil {
+	if err := h.Free(); err != nil {
 		return nil, false, err
 	}
 	// Some platforms pin only what the driver allocates itself, which is ten times slower.
-	placed = near(node, func() { memory, err = g.AllocPinned(size) })
+	placed = near(h.node, func() { memory, err = g.AllocPinned(size) })
 	return memory, placed, err
 }
 

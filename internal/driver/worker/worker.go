@@ -182,7 +182,7 @@ func (w *Worker) Start(ctx context.Context, setup plan.Setup) (Started, error) {
 	return r.Started, nil
 }
 
-// Open creates contexts, and lists those that were refused.
+// Open creates contexts, and lists those that were refused. Ends in the host get their memory meanwhile.
 func (w *Worker) Open(ctx context.Context, ends []snapshot.End) ([]Refused, error) {
 	r, err := w.ask(ctx, request{Open: ends})
 	if err != nil {
