@@ -166,8 +166,9 @@ func (g *GPU) CopyBeside(stream *cuda.Stream, to, from cuda.Span, kernels int) e
 // Exchange queues one kernel that makes two copies of the same size at once, so many times over.
 func (g *GPU) Exchange(stream *cuda.Stream, to, from, backTo, backFrom cuda.Span, passes int) error {
 	size, shape := to.Size(), onePerElement(to)
-	// One block for each multiprocessor at most, and all with as much to do: a last round of few blocks would idle the link.
-	rounds := (shape.Blocks-1)/uint32(g.Device.Multiprocessors) + 1
+	// Two blocks for each multiprocessor keep as many loads in flight as nvbandwidth's kernel does.
+	// All have as much to do, since a last round of few blocks would idle the link.
+	rounds := (shape.Blocks-1)/uint32(2*g.Device.Multiprocessors) + 1
 	shape.Blocks = (shape.Blocks + rounds - 1) / rounds
 	return stream.Launch(g.exchange, shape, to.Arg(), from.Slice(0, size).Arg(),
 		backTo.Slice(0, size).Arg(), backFrom.Slice(0, size).Arg(), elements(to), cuda.Number(uint64(passes)))
