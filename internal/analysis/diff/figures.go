@@ -65,7 +65,7 @@ func (c *comparison) compareFigures() {
 func (c *comparison) noise(flows []snapshot.Flow) float64 {
 	guest := func(h snapshot.Host) bool { return h.Virtual.Or(false) }
 	switch {
-	case !slices.ContainsFunc(flows, func(f snapshot.Flow) bool { return f.From.IsHost() || f.To.IsHost() || f.Staged }):
+	case !slices.ContainsFunc(flows, snapshot.Flow.ThroughHost):
 		return linkNoise
 	case slices.ContainsFunc(c.a.Snapshot().Hosts, guest), slices.ContainsFunc(c.b.Snapshot().Hosts, guest):
 		return guestNoise

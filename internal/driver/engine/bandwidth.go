@@ -135,7 +135,7 @@ func (s *series) wanted(fixed int, spent time.Duration) int {
 	wanted := 0
 	for i, load := range s.loads {
 		if !load.Background {
-			wanted = max(wanted, more(s.rates[i], spent))
+			wanted = max(wanted, more(load.Flow, s.rates[i], spent))
 		}
 	}
 	return wanted

@@ -94,9 +94,25 @@ func TestAShortBackgroundIsStretchedAndThenReported(t *testing.T) {
 }
 
 func TestSamplingStopsOnceStable(t *testing.T) {
-	steady, noisy := []units.Rate{50, 50.1, 50}, []units.Rate{50, 35, 50}
-	if more(steady[:1], time.Hour) != 2 || more(steady, 0) != 0 || more(noisy, 0) == 0 || more(noisy, time.Second) != 0 {
-		t.Error("sampling does not follow the noise and the time spent")
+	peer := snapshot.Flow{From: snapshot.End{GPU: 1}, To: snapshot.End{GPU: 2}}
+	host := snapshot.Flow{From: snapshot.HostEnd(1, snapshot.AnyNUMA), To: peer.To}
+	steady, near, noisy := []units.Rate{50, 50.1, 50}, []units.Rate{54.8, 55.4, 55.4}, []units.Rate{50, 35, 50}
+	for name, c := range map[string]struct {
+		flow    snapshot.Flow
+		samples []units.Rate
+		spent   time.Duration
+		want    int
+	}{
+		"too few, however slow":          {peer, steady[:1], time.Hour, 2},
+		"steady":                         {peer, steady, 0, 0},
+		"1% apart between GPUs":          {peer, near, 0, batches},
+		"1% apart through the host":      {host, near, 0, 0},
+		"noisy":                          {host, noisy, samplingTime / 2, batches},
+		"noisy, and no time for a round": {host, noisy, samplingTime * 2 / 3, 0},
+	} {
+		if got := more(c.flow, c.samples, c.spent); got != c.want {
+			t.Errorf("%s: got %d more samples; want %d", name, got, c.want)
+		}
 	}
 }
 

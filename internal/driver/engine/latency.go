@@ -57,7 +57,7 @@ func (e *Engine) latency(trial plan.Trial) (plan.Result, error) {
 			continue
 		}
 		samples = append(samples, latency)
-		if len(samples) == trial.Samples || trial.Samples == 0 && more(samples, time.Since(began)) == 0 {
+		if len(samples) == trial.Samples || trial.Samples == 0 && more(flow, samples, time.Since(began)) == 0 {
 			break
 		}
 	}

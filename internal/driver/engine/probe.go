@@ -71,7 +71,7 @@ func (e *Engine) probe(trial plan.Trial) (plan.Result, error) {
 
 // gather takes samples one at a time, until there are as many as the trial asks for or the figure is stable.
 func gather[T ~float64](trial plan.Trial, sample func() (T, error)) (samples []T, err error) {
-	for began := time.Now(); len(samples) < trial.Samples || trial.Samples == 0 && more(samples, time.Since(began)) > 0; {
+	for began := time.Now(); len(samples) < trial.Samples || trial.Samples == 0 && more(trial.Loads[0].Flow, samples, time.Since(began)) > 0; {
 		value, err := sample()
 		if err != nil {
 			return nil, err

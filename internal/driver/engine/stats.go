@@ -12,19 +12,24 @@ import (
 const (
 	leastSamples, mostSamples = 3, 15
 	// stableError is the standard error, as a share of the figure, at which sampling stops.
-	stableError = 0.003
-	// A figure that is not stable after this long is reported with its spread.
+	// Through the host it is wider, since such a figure drifts by five times as much between runs.
+	stableError, stableHostError = 0.003, 0.006
+	// A figure that cannot become stable within this time is reported with its spread.
 	samplingTime = 40 * time.Millisecond
 	// batches is how many means a median is taken of, when the engine chooses the samples.
 	batches = 3
 )
 
-// more is how many further samples a figure needs.
-func more[T ~float64](samples []T, spent time.Duration) int {
+// more is how many further samples the figure of a flow needs.
+func more[T ~float64](flow snapshot.Flow, samples []T, spent time.Duration) int {
+	stable := stableError
+	if flow.ThroughHost() {
+		stable = stableHostError
+	}
 	switch n := len(samples); {
 	case n < leastSamples:
 		return leastSamples - n
-	case n >= mostSamples || spent > samplingTime || standardError(samples) <= stableError:
+	case n >= mostSamples || spent*time.Duration(n+batches) > samplingTime*time.Duration(n) || standardError(samples) <= stable:
 		return 0
 	default:
 		return batches

@@ -83,7 +83,7 @@ func speedsOf(g *topology.Graph, ignore []diagnose.RuleName, judged diagnose.Rep
 			len(accepted) > 0 && slices.ContainsFunc(snapshot.GPUsOf(m.Flows...), func(id snapshot.DeviceID) bool { return accepted[id] }) {
 			continue
 		}
-		name, method, within := g.FlowName(f), m.Case, marginOf(f.From.IsHost() || f.To.IsHost() || f.Staged, guest)
+		name, method, within := g.FlowName(f), m.Case, marginOf(f.ThroughHost(), guest)
 		for _, other := range m.Flows[1:] {
 			method += " " + g.FlowName(other)
 		}

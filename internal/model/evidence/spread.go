@@ -26,7 +26,7 @@ func Spread(m snapshot.Measurement) (share float64, known bool) {
 	switch {
 	case m.Bandwidth == nil:
 		return 0, false
-	case !slices.ContainsFunc(m.Flows, func(f snapshot.Flow) bool { return f.From.IsHost() || f.To.IsHost() || f.Staged }):
+	case !slices.ContainsFunc(m.Flows, snapshot.Flow.ThroughHost):
 		return spread(*m.Bandwidth, deviceDrift)
 	case len(m.Beside) > 0:
 		return spread(*m.Bandwidth, contendedDrift)

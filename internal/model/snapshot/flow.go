@@ -90,6 +90,9 @@ func (f Flow) IsLoopback() bool { return f.IsPeer() && f.From.GPU == f.To.GPU }
 // IsDirect reports whether the flow relies on peer access.
 func (f Flow) IsDirect() bool { return f.IsPeer() && !f.IsLoopback() && !f.Staged }
 
+// ThroughHost reports whether the flow's bytes pass through host memory.
+func (f Flow) ThroughHost() bool { return f.From.IsHost() || f.To.IsHost() || f.Staged }
+
 // GPUsOf lists the GPU at each end of the flows, with repeats.
 func GPUsOf(flows ...Flow) []DeviceID {
 	var ids []DeviceID
