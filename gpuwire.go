@@ -23,10 +23,18 @@ var ErrUnavailable = errors.New("no NVIDIA GPU is available")
 
 // Machine is one machine as it was at one moment. It never changes, and is safe for concurrent use.
 // Get one from [Discover], [Read], [ReadFiles] or [BuiltIn]. Package encoding/json saves and loads it.
+// The zero value has no GPUs.
 type Machine struct {
 	graph *topology.Graph
 	// hidden has the GPUs that CUDA_VISIBLE_DEVICES kept from the process that discovered them.
 	hidden []snapshot.DeviceID
+}
+
+func (m *Machine) wiring() *topology.Graph {
+	if m.graph == nil {
+		return topology.New(&snapshot.Snapshot{})
+	}
+	return m.graph
 }
 
 // Discover reads this machine, through NVML, sysfs and procfs. It needs no privilege, creates no CUDA
@@ -115,7 +123,7 @@ type GPU struct {
 // GPUs lists the machine's GPUs by index.
 func (m *Machine) GPUs() []GPU {
 	var gpus []GPU
-	for _, gpu := range m.graph.GPUs() {
+	for _, gpu := range m.wiring().GPUs() {
 		gpus = append(gpus, GPU{
 			Index: gpu.Number, Name: gpu.Name.Or(""), UUID: string(gpu.UUID.Or("")), BusID: string(gpu.BusID.Or("")),
 			Host: gpu.Host.Name.Or(""), CPUAffinity: string(gpu.CPUs.Or("")), NUMAAffinity: string(gpu.NUMA.Or("")),
@@ -126,7 +134,7 @@ func (m *Machine) GPUs() []GPU {
 
 // indexed finds the GPU of each [GPU.Index].
 func (m *Machine) indexed(indexes []int) (gpus []topology.GPU, err error) {
-	all := m.graph.GPUs()
+	all := m.wiring().GPUs()
 	for _, index := range indexes {
 		i := slices.IndexFunc(all, func(gpu topology.GPU) bool { return gpu.Number == index })
 		if i < 0 {
@@ -147,11 +155,11 @@ func (l Label) NVLinks() int { return snapshot.Label(l).NVLinks() }
 
 // Matrix gives the label of every pair of GPUs. Rows and columns are in the order of [Machine.GPUs].
 func (m *Machine) Matrix() [][]Label {
-	gpus := m.graph.GPUs()
+	gpus := m.wiring().GPUs()
 	matrix := make([][]Label, len(gpus))
 	for i, from := range gpus {
 		for _, to := range gpus {
-			matrix[i] = append(matrix[i], Label(m.graph.Label(from.ID, to.ID).Or("")))
+			matrix[i] = append(matrix[i], Label(m.wiring().Label(from.ID, to.ID).Or("")))
 		}
 	}
 	return matrix

@@ -66,3 +66,18 @@ func TestAWrongNameIsAnError(t *testing.T) {
 		t.Errorf("got %v; want an error that repeats the name", err)
 	}
 }
+
+func TestTheZeroMachineHasNoGPUs(t *testing.T) {
+	var m Machine
+	if len(m.GPUs())+len(m.Matrix())+len(m.Links())+len(m.NICs()) > 0 || m.Check().Verdict != VerdictUnknown {
+		t.Errorf("it has the GPUs %v, and the report %+v", m.GPUs(), m.Check())
+	}
+	if placed, err := m.Place(PlaceRequest{Count: 1}); err == nil {
+		t.Errorf("it placed a job: %+v", placed)
+	}
+	for _, what := range []Transfer{"h2d", "all-reduce"} {
+		if predicted, err := m.Predict(PredictRequest{What: what, Bytes: 1 << 20}); err == nil {
+			t.Errorf("it predicted %s: %+v", what, predicted)
+		}
+	}
+}

@@ -43,8 +43,8 @@ type Link struct {
 // Links lists the links that are known of each GPU. One that two GPUs share is listed for both.
 // A matrix shows no single links, so a machine that was read from one alone has only its [Machine.Matrix].
 func (m *Machine) Links() (links []Link) {
-	for _, gpu := range m.graph.GPUs() {
-		for i, hop := range m.graph.Chain(gpu.ID) {
+	for _, gpu := range m.wiring().GPUs() {
+		for i, hop := range m.wiring().Chain(gpu.ID) {
 			gen, width := cmp.Or(hop.LoadedGen().Or(0), hop.Gen().Or(0)), hop.Width().Or(0)
 			links = append(links, Link{
 				GPU: gpu.Number, Kind: PCIe, Number: i, RemoteBusID: string(hop.Port.BusID), Generation: int(gen),
@@ -83,8 +83,8 @@ type NIC struct {
 
 // NICs lists the machine's adapters, host by host.
 func (m *Machine) NICs() (nics []NIC) {
-	gpus := m.graph.GPUs()
-	for _, host := range m.graph.Snapshot().Hosts {
+	gpus := m.wiring().GPUs()
+	for _, host := range m.wiring().Snapshot().Hosts {
 		for _, known := range host.NICs {
 			nic := NIC{Name: known.Name.Or(""), Host: host.Name.Or(""), BusID: string(known.BusID.Or(""))}
 			for _, port := range known.Ports {
@@ -93,7 +93,7 @@ func (m *Machine) NICs() (nics []NIC) {
 				}
 			}
 			for _, gpu := range gpus {
-				nic.Labels = append(nic.Labels, Label(m.graph.Label(known.ID, gpu.ID).Or("")))
+				nic.Labels = append(nic.Labels, Label(m.wiring().Label(known.ID, gpu.ID).Or("")))
 			}
 			nics = append(nics, nic)
 		}

@@ -47,12 +47,12 @@ func (m *Machine) Place(r PlaceRequest) (Placement, error) {
 	if err := cmp.Or(errRequire, errExclude); err != nil {
 		return Placement{}, fmt.Errorf("choosing GPUs: %w", err)
 	}
-	among := slices.DeleteFunc(m.graph.GPUs(), func(gpu topology.GPU) bool { return slices.Contains(m.hidden, gpu.ID) })
-	result, err := place.Choose(m.graph, place.Request{
+	among := slices.DeleteFunc(m.wiring().GPUs(), func(gpu topology.GPU) bool { return slices.Contains(m.hidden, gpu.ID) })
+	result, err := place.Choose(m.wiring(), place.Request{
 		Count: r.Count, Groups: r.Groups, Among: among, Require: require, Exclude: exclude, MinMemory: units.Bytes(r.MinMemoryBytes),
 	})
 	if err != nil && len(m.hidden) > 0 {
-		return Placement{}, fmt.Errorf("choosing GPUs: %w; CUDA_VISIBLE_DEVICES hides %s", public(err), topology.Titles(m.graph.Among(m.hidden)))
+		return Placement{}, fmt.Errorf("choosing GPUs: %w; CUDA_VISIBLE_DEVICES hides %s", public(err), topology.Titles(m.wiring().Among(m.hidden)))
 	}
 	if err != nil {
 		return Placement{}, fmt.Errorf("choosing GPUs: %w", public(err))

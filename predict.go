@@ -85,13 +85,13 @@ func (m *Machine) Predict(r PredictRequest) (Prediction, error) {
 }
 
 func (m *Machine) estimate(r PredictRequest) (e predict.Estimate, err error) {
-	gpus := m.graph.GPUs()
+	gpus := m.wiring().GPUs()
 	if len(r.GPUs) > 0 {
 		if gpus, err = m.indexed(r.GPUs); err != nil {
 			return e, err
 		}
 	}
-	p := predict.New(m.graph, predict.Options{})
+	p := predict.New(m.wiring(), predict.Options{})
 	flow := traffic.Flow{Flow: snapshot.Flow{Engine: snapshot.CopyEngine, Size: units.Bytes(r.Bytes)}}
 	var flows []traffic.Flow
 	op := snapshot.Operation(r.What)
@@ -114,7 +114,7 @@ func (m *Machine) estimate(r PredictRequest) (e predict.Estimate, err error) {
 	case r.Nodes > 1:
 		return e, errors.New("only a collective runs on several nodes")
 	case r.What != Copy:
-		if flows, err = traffic.Pattern(r.What).Flows(m.graph, topology.Ends(gpus), flow); err != nil {
+		if flows, err = traffic.Pattern(r.What).Flows(m.wiring(), topology.Ends(gpus), flow); err != nil {
 			return e, err
 		}
 	case len(gpus) != 2:

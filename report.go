@@ -71,7 +71,7 @@ type Unchecked struct {
 // Check judges what is known of the machine, as `gpuwire check --passive` does.
 // It moves no data, so a healthy machine gets [VerdictUnknown] unless it was read with its measurements.
 func (m *Machine) Check() Report {
-	judged := diagnose.Run(m.graph, nil)
+	judged := diagnose.Run(m.wiring(), nil)
 	report := Report{Verdict: Verdict(judged.Verdict)}
 	for _, f := range judged.Findings {
 		finding := Finding{
@@ -79,7 +79,7 @@ func (m *Machine) Check() Report {
 			Evidence: f.Evidence, Fix: f.Fix, CausedBy: string(f.CausedBy),
 		}
 		for _, id := range f.GPUs {
-			if gpu, ok := m.graph.GPU(id); ok {
+			if gpu, ok := m.wiring().GPU(id); ok {
 				finding.GPUs = append(finding.GPUs, gpu.Number)
 			}
 		}
