@@ -14,6 +14,7 @@ var (
 	ownVerdict = format.Pattern(`(?:^|\*\*|> )Verdict: (?:ok|warn|fail|unknown)\b`)
 	ownJSON    = format.Pattern(`^\{\s*"kind":\s*"[a-z -]+",\s*"schema":\s*\d`)
 	looksCode  = format.Pattern(`(?m)^(?:#!/|import \w|from \S+ import |#include |package \w+$|def \w+\()`)
+	looksModel = format.Pattern(`"(?:architectures|model_type|hidden_size)"\s*:`)
 	looksTimed = format.Pattern(`\d\d:\d\d:\d\d|\b(?:INFO|DEBUG|WARNING)\b`)
 	looksTable = format.Pattern(`(?m)(?:^(?:[^,\t|\n]*[,\t|]){2,}[^ \n]* ?\n){3}`)
 )
@@ -28,6 +29,8 @@ func looksOf(head string) string {
 		return "is empty"
 	case looksCode().MatchString(text):
 		return "looks like a program or a script, and not its output"
+	case text[0] == '{' && looksModel().MatchString(text):
+		return "looks like a model's config.json, which `gpuwire predict scaling --model` takes"
 	case text[0] == '<':
 		return "looks like HTML or XML of another kind"
 	case text[0] == '{' || strings.HasPrefix(text, "[{") || strings.HasPrefix(text, "[\n"):
