@@ -90,7 +90,7 @@ func judged(series assess.Collective) doc.Block {
 		return doc.Faint.Say("No range to judge by: " + series.Lacks + ".")
 	default:
 		return doc.Blocks{
-			doc.Sayf("Best bus bandwidth %s GB/s; predicted %s (%s), limited by %s.",
+			doc.Sayf("Best bus bandwidth %s GB/s; expected %s (%s), limited by %s.",
 				series.Best.Bus.Number(), want.Expected.Number(), view.Range(want, ""), want.LimitedBy),
 			view.When(series.Low, doc.Warn.Say("That is under the expected range; `gpuwire check` looks for the cause.")),
 		}
