@@ -90,7 +90,7 @@ func (g *GPU) tallied(launch func(tally cuda.Arg) error) ([]uint64, error) {
 func FillHost(words []uint64, seed Seed) {
 	x := uint64(seed) * multiplier
 	for i := range words {
-		words[i] = x ^ (x >> 32)
+		words[i] = fold(x)
 		x += multiplier
 	}
 }
@@ -102,7 +102,11 @@ func VerifyHost(words []uint64, seed Seed) Damage {
 	var group sync.WaitGroup
 	for i := range parts {
 		first, end := i*len(words)/len(parts), (i+1)*len(words)/len(parts)
-		group.Go(func() { parts[i] = compare(words[first:end], uint64(first), seed) })
+		group.Go(func() {
+			if !intact(words[first:end], seed+Seed(first)) {
+				parts[i] = compare(words[first:end], uint64(first), seed)
+			}
+		})
 	}
 	group.Wait()
 	var all Damage
@@ -115,11 +119,26 @@ func VerifyHost(words []uint64, seed Seed) Damage {
 	return all
 }
 
+// intact reads four stretches side by side, since a core that follows only one mostly waits for memory.
+func intact(words []uint64, first Seed) bool {
+	n := len(words) / 4
+	a, b, c, d := words[:n], words[n:][:n], words[2*n:][:n], words[3*n:][:n]
+	x, step := uint64(first)*multiplier, uint64(n)*multiplier
+	var differences uint64
+	for i := range a {
+		differences |= (a[i] ^ fold(x)) | (b[i] ^ fold(x+step)) | (c[i] ^ fold(x+2*step)) | (d[i] ^ fold(x+3*step))
+		x += multiplier
+	}
+	return differences == 0 && compare(words[4*n:], uint64(4*n), first).Wrong == 0
+}
+
+func fold(x uint64) uint64 { return x ^ (x >> 32) }
+
 func compare(words []uint64, index uint64, seed Seed) Damage {
 	var wrong, first uint64
 	x := (uint64(seed) + index) * multiplier
 	for i, word := range words {
-		if word != x^(x>>32) {
+		if word != fold(x) {
 			if wrong == 0 {
 				first = index + uint64(i)
 			}

@@ -34,3 +34,19 @@ func TestVerifyHost(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryWordIsRead(t *testing.T) {
+	const seed = Seed(7)
+	for n := range 14 {
+		if !intact(patterned(seed, n), seed) {
+			t.Errorf("%d sound words seem damaged", n)
+		}
+		for i := range n {
+			words := patterned(seed, n)
+			words[i] ^= 1 << i
+			if got, want := VerifyHost(words, seed), (Damage{Wrong: 8, First: units.Bytes(i) * 8}); got != want {
+				t.Errorf("word %d of %d: got %+v; want %+v", i, n, got, want)
+			}
+		}
+	}
+}
