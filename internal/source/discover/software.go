@@ -11,6 +11,8 @@ import (
 	"github.com/gpuwire/gpuwire/internal/model/fact"
 	"github.com/gpuwire/gpuwire/internal/model/snapshot"
 	"github.com/gpuwire/gpuwire/internal/source/parse"
+	"github.com/gpuwire/gpuwire/internal/source/parse/format"
+	"github.com/gpuwire/gpuwire/internal/source/parse/system"
 )
 
 // addSoftware reads the kernel's and the driver's settings.
@@ -73,7 +75,7 @@ func (f files) addServices(h *snapshot.Host) {
 		return
 	}
 	const log = "/var/log/fabricmanager.log"
-	if last := parsedHost(log, f.tail(log)).FabricManager; last.Failure.Known() {
+	if last := parsedHost(log, f.tail(log), system.Services()).FabricManager; last.Failure.Known() {
 		h.FabricManager = last
 	}
 }
@@ -109,8 +111,8 @@ func (f files) tail(name string) []byte {
 }
 
 // parsedHost reads a log as if it had been pasted. One with nothing of interest gives an empty host.
-func parsedHost(name string, log []byte) snapshot.Host {
-	result, err := parse.Read([]parse.Input{{Name: name, Reader: bytes.NewReader(log)}})
+func parsedHost(name string, log []byte, kind format.Lines) snapshot.Host {
+	result, err := parse.Read([]parse.Input{{Name: name, Reader: bytes.NewReader(log), Only: []format.Lines{kind}}})
 	if err != nil || len(result.Snapshot.Hosts) == 0 {
 		return snapshot.Host{}
 	}
@@ -136,7 +138,7 @@ func (f files) addKernelLog(k *snapshot.Linux) {
 			records = append(records, line...)
 		}
 	}
-	logged := parsedHost(kernelLog, records).Kernel
+	logged := parsedHost(kernelLog, records, system.Kernel()).Kernel
 	k.IOMMU, k.IOMMUActive, k.Events = logged.IOMMU, logged.IOMMUActive, logged.Events
 	k.WholeLog = fact.Observed(err == nil && len(records) > 0 && bytes.HasPrefix(records[2:], []byte("0,")), fact.Procfs)
 }

@@ -17,6 +17,7 @@ import (
 
 	"github.com/gpuwire/gpuwire/internal/model/fact"
 	"github.com/gpuwire/gpuwire/internal/model/snapshot"
+	"github.com/gpuwire/gpuwire/internal/source/parse/format"
 	"github.com/gpuwire/gpuwire/internal/source/parse/transport"
 )
 
@@ -26,6 +27,8 @@ type Input struct {
 	Reader io.Reader
 	// Optional is for a file that merely lies in a folder or an archive. One that is not text is left out, with a warning.
 	Optional bool
+	// Only is the input's format where that is known, which saves preparing the search for all the others.
+	Only []format.Lines
 }
 
 // Result is what the inputs say.

@@ -83,7 +83,12 @@ type scanner struct {
 	err error
 }
 
-func scan(input Input, out *collector) error { return registered().scan(input, out) }
+func scan(input Input, out *collector) error {
+	if input.Only != nil {
+		return newRegistry(input.Only, nil, nil).scan(input, out)
+	}
+	return registered().scan(input, out)
+}
 
 func (r *registry) scan(input Input, out *collector) error {
 	s, top := r.newScanner(input.Name, out)
