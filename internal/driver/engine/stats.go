@@ -12,7 +12,7 @@ import (
 const (
 	leastSamples, mostSamples = 3, 15
 	// stableError is the standard error, as a share of the figure, at which sampling stops.
-	// Through the host it is wider, since such a figure drifts by five times as much between runs.
+	// Through the host it is wider, since such a figure drifts by at least five times as much between runs.
 	stableError, stableHostError = 0.003, 0.006
 	// A figure that cannot become stable within this time is reported with its spread.
 	samplingTime = 40 * time.Millisecond

@@ -10,11 +10,12 @@ import (
 // A run's samples span milliseconds, and do not show how a figure drifts over seconds. These shares do: they come
 // from repeated runs on H100 and H200 guests, whose hosts were quiet in some and loaded in others.
 const (
-	hostDrift = 0.03
-	// Of two copies that contend for host memory, one swings between two rates.
-	contendedDrift = 0.08
-	latencyDrift   = 0.04
-	deviceDrift    = 0.005
+	hostWriteDrift = 0.03
+	// A read waits for host memory, and so has slow spells while other work loads that. A spell can outlast all the
+	// samples, which then look steady. Of two copies that contend for the memory, one swings as much.
+	hostReadDrift = 0.08
+	latencyDrift  = 0.04
+	deviceDrift   = 0.005
 )
 
 // Spread is the share of a figure by which a repeat differs from it at most, nine times in ten.
@@ -28,11 +29,13 @@ func Spread(m snapshot.Measurement) (share float64, known bool) {
 		return 0, false
 	case !slices.ContainsFunc(m.Flows, snapshot.Flow.ThroughHost):
 		return spread(*m.Bandwidth, deviceDrift)
-	case len(m.Beside) > 0:
-		return spread(*m.Bandwidth, contendedDrift)
+	case len(m.Beside) > 0 || slices.ContainsFunc(m.Flows, readsHost):
+		return spread(*m.Bandwidth, hostReadDrift)
 	}
-	return spread(*m.Bandwidth, hostDrift)
+	return spread(*m.Bandwidth, hostWriteDrift)
 }
+
+func readsHost(f snapshot.Flow) bool { return f.From.IsHost() || f.Staged || f.TwoWay && f.To.IsHost() }
 
 func spread[T ~float64](f snapshot.Figure[T], drift float64) (float64, bool) {
 	if f.Samples < 2 || f.Value <= 0 {

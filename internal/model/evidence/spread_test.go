@@ -46,15 +46,18 @@ func TestASpreadHoldsNineRepeatsInTen(t *testing.T) {
 func TestAgree(t *testing.T) {
 	peer := snapshot.Flow{From: snapshot.GPUEnd(1, 1), To: snapshot.GPUEnd(1, 2)}
 	host := snapshot.Flow{From: snapshot.HostEnd(1, 0), To: snapshot.GPUEnd(1, 2)}
+	out := snapshot.Flow{From: host.To, To: host.From}
 	for name, c := range map[string]struct {
 		a, b snapshot.Measurement
 		want bool
 	}{
-		"a host drifts":    {measured(host, 55, 55, 55), measured(host, 54, 54, 54), true},
-		"a link does not":  {measured(peer, 55, 55, 55), measured(peer, 54, 54, 54), false},
-		"noisy samples":    {measured(peer, 50, 55, 56), measured(peer, 50, 50, 50), true},
-		"erratic and slow": {measured(host, 5, 20, 55), measured(host, 55, 55, 55), false},
-		"imported":         {measured(host, 55), measured(host, 54), false},
+		"a host drifts":       {measured(host, 55, 55, 55), measured(host, 54, 54, 54), true},
+		"a read's slow spell": {measured(host, 53.1, 53.2, 53.2), measured(host, 48.9, 49, 49.3), true},
+		"a write has none":    {measured(out, 53.1, 53.2, 53.2), measured(out, 48.9, 49, 49.3), false},
+		"a link does not":     {measured(peer, 55, 55, 55), measured(peer, 54, 54, 54), false},
+		"noisy samples":       {measured(peer, 50, 55, 56), measured(peer, 50, 50, 50), true},
+		"erratic and slow":    {measured(host, 5, 20, 55), measured(host, 55, 55, 55), false},
+		"imported":            {measured(host, 55), measured(host, 54), false},
 	} {
 		if got := evidence.Agree(c.a, c.b); got != c.want {
 			t.Errorf("%s: they agree: %v", name, got)
