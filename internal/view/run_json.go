@@ -4,7 +4,6 @@ import (
 	"github.com/gpuwire/gpuwire/internal/analysis/assess"
 	"github.com/gpuwire/gpuwire/internal/analysis/diagnose"
 	"github.com/gpuwire/gpuwire/internal/analysis/predict"
-	"github.com/gpuwire/gpuwire/internal/model/evidence"
 	"github.com/gpuwire/gpuwire/internal/model/fact"
 	"github.com/gpuwire/gpuwire/internal/model/snapshot"
 	"github.com/gpuwire/gpuwire/internal/model/topology"
@@ -110,8 +109,8 @@ func (m Machine) FigureOf(f assess.Figure) FigureJSON {
 		Bandwidth: f.Bandwidth, Latency: f.Latency, Predicted: RangeOf(f.Want), Retested: f.Retested,
 		Caveats: NeverNull(f.Caveats),
 	}
-	if spread, known := evidence.Spread(f.Measurement); known {
-		out.Spread = new(Significant(spread, 3))
+	if f.Spread > 0 {
+		out.Spread = new(Significant(f.Spread, 3))
 	}
 	if f.Provenance == snapshot.Imported {
 		out.Source = OrNull(f.Source)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/gpuwire/gpuwire/internal/analysis/diagnose"
 	"github.com/gpuwire/gpuwire/internal/analysis/predict"
+	"github.com/gpuwire/gpuwire/internal/model/evidence"
 	"github.com/gpuwire/gpuwire/internal/model/snapshot"
 	"github.com/gpuwire/gpuwire/internal/model/topology"
 	"github.com/gpuwire/gpuwire/internal/model/traffic"
@@ -56,6 +57,8 @@ type Figure struct {
 	// Want is the range of a bandwidth, and WantLatency that of a latency. Each is nil where nothing can be predicted.
 	Want        *predict.Range
 	WantLatency *predict.LatencyRange
+	// Spread is the share by which a repeat differs at most, nine times in ten, and 0 where that is unknown.
+	Spread float64
 	// Low means that the figure can be judged, and lies under its range.
 	Low bool
 }
@@ -63,6 +66,7 @@ type Figure struct {
 // Measurement assesses one measurement.
 func Measurement(g *topology.Graph, m snapshot.Measurement) Figure {
 	f := Figure{Measurement: m}
+	f.Spread, _ = evidence.Spread(m, g.Snapshot().Measurements)
 	if m.Latency != nil && len(m.Flows) > 0 {
 		f.WantLatency = known(predict.Latency(g, m.Flows[0]))
 	}

@@ -103,13 +103,13 @@ func figuresOf(g *topology.Graph, measurements []snapshot.Measurement) []figure 
 		figures = append(figures, f)
 	}
 	for like, members := range groups {
-		compare(figures, members, like.least)
+		compare(figures, members, like.least, measurements)
 	}
 	return figures
 }
 
 // compare marks the odd ones of a group. Shares of the expected rate are compared, since copies may differ in size.
-func compare(figures []figure, members []int, least float64) {
+func compare(figures []figure, members []int, least float64, run []snapshot.Measurement) {
 	share := func(i int) float64 { return float64(figures[i].Bandwidth.Value / figures[i].want.Expected) }
 	if !slices.ContainsFunc(members, func(i int) bool {
 		return evidence.PathOf(figures[i].Flows[0]) != evidence.PathOf(figures[members[0]].Flows[0])
@@ -127,7 +127,7 @@ func compare(figures []figure, members []int, least float64) {
 		if f.usual = units.Rate(median) * f.want.Expected; f.Bandwidth.Value < f.want.Low && f.usual >= f.want.Low {
 			limit = max(limit, leastUnderRange)
 		}
-		f.odd = share(i) < limit*median && !evidence.Agree(f.Measurement, figures[middle].Measurement)
+		f.odd = share(i) < limit*median && !evidence.Agree(f.Measurement, figures[middle].Measurement, run, run)
 	}
 }
 

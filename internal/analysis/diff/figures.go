@@ -50,7 +50,7 @@ func (c *comparison) compareFigures() {
 		}
 		y := others[i]
 		others = slices.Delete(others, i, i+1)
-		if evidence.Agree(x, y) {
+		if evidence.Agree(x, y, c.a.Snapshot().Measurements, c.b.Snapshot().Measurements) {
 			continue
 		}
 		flow := about{c, c.a.FlowName(x.Flows[0])}

@@ -18,40 +18,67 @@ const (
 	deviceDrift   = 0.005
 )
 
-// Spread is the share of a figure by which a repeat differs from it at most, nine times in ten.
-// It is unknown for a figure of fewer than two samples, as an imported one is.
-func Spread(m snapshot.Measurement) (share float64, known bool) {
+// Spread is the share of a figure by which a repeat differs from it at most, nine times in ten. run holds the figures
+// that were taken with it. It is unknown for a figure of fewer than two samples, as an imported one is.
+func Spread(m snapshot.Measurement, run []snapshot.Measurement) (share float64, known bool) {
 	if m.Latency != nil {
-		return spread(*m.Latency, latencyDrift)
+		if own, known := scatter(*m.Latency); known {
+			return join(latencyDrift, own), true
+		}
 	}
-	switch {
-	case m.Bandwidth == nil:
+	if m.Bandwidth == nil {
+		return 0, false
+	}
+	switch own, known := scatter(*m.Bandwidth); {
+	case !known:
 		return 0, false
 	case !slices.ContainsFunc(m.Flows, snapshot.Flow.ThroughHost):
-		return spread(*m.Bandwidth, deviceDrift)
+		return join(deviceDrift, own), true
 	case len(m.Beside) > 0 || slices.ContainsFunc(m.Flows, readsHost):
-		return spread(*m.Bandwidth, hostReadDrift)
+		return join(hostReadDrift, max(own, unsteadiness(m, run))), true
+	default:
+		return join(hostWriteDrift, max(own, unsteadiness(m, run))), true
 	}
-	return spread(*m.Bandwidth, hostWriteDrift)
 }
 
 func readsHost(f snapshot.Flow) bool { return f.From.IsHost() || f.Staged || f.TwoWay && f.To.IsHost() }
 
-func spread[T ~float64](f snapshot.Figure[T], drift float64) (float64, bool) {
+func join(drift, scatter float64) float64 { return min(1, math.Hypot(drift, scatter)) }
+
+func scatter[T ~float64](f snapshot.Figure[T]) (float64, bool) {
 	if f.Samples < 2 || f.Value <= 0 {
 		return 0, false
 	}
 	// By Student's t, the medians of two runs differ by less than 1.5 times the range of three samples, nine times in
 	// ten, and by less than 0.3 times the range of fifteen.
 	factor := 0.05 + 3.3/(float64(f.Samples)-0.7)
-	return min(1, math.Hypot(drift, factor*float64((f.Max-f.Min)/f.Value))), true
+	return factor * float64((f.Max-f.Min)/f.Value), true
 }
 
-// Agree reports whether two figures of one kind differ by no more than the wider of their spreads.
+// unsteadiness is the scatter that other work on the host causes. That work comes and goes, so one figure may be
+// steady by luck, and the most erratic host copy of the same GPU tells more. Its samples share their slow spells,
+// and so count as three. A retest is left out, since over its many samples some dip is bound to come.
+func unsteadiness(m snapshot.Measurement, run []snapshot.Measurement) (most float64) {
+	gpu := m.Flows[0].Issuer().GPU
+	for _, other := range run {
+		if len(other.Flows) != 1 || other.Bandwidth == nil || other.Bandwidth.Samples < 3 || other.Retested {
+			continue
+		}
+		if flow := other.Flows[0]; flow.ThroughHost() && flow.Issuer().GPU == gpu && ShowsLinks(other) {
+			three := *other.Bandwidth
+			three.Samples = 3
+			share, _ := scatter(three)
+			most = max(most, share)
+		}
+	}
+	return most
+}
+
+// Agree reports whether two figures of one kind, each of its run, differ by no more than the wider of their spreads.
 // However erratic their samples, they do not where one is under two thirds of the other.
-func Agree(a, b snapshot.Measurement) bool {
-	first, _ := Spread(a)
-	second, _ := Spread(b)
+func Agree(a, b snapshot.Measurement, runA, runB []snapshot.Measurement) bool {
+	first, _ := Spread(a, runA)
+	second, _ := Spread(b, runB)
 	x, y := valueOf(a), valueOf(b)
 	return math.Abs(x-y) <= min(max(first*x, second*y), max(x, y)/3)
 }

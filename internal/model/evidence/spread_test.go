@@ -1,7 +1,11 @@
 package evidence_test
 
 import (
+	"encoding/json"
+	"errors"
+	"math"
 	"math/rand/v2"
+	"os"
 	"slices"
 	"testing"
 
@@ -14,7 +18,7 @@ func measured(flow snapshot.Flow, samples ...units.Rate) snapshot.Measurement {
 	slices.Sort(samples)
 	n := len(samples)
 	figure := snapshot.Figure[units.Rate]{Value: samples[n/2], Min: samples[0], Max: samples[n-1], Samples: n}
-	return snapshot.Measurement{Flows: []snapshot.Flow{flow}, Bandwidth: &figure}
+	return snapshot.Measurement{Provenance: snapshot.Measured, Flows: []snapshot.Flow{flow}, Bandwidth: &figure}
 }
 
 func TestASpreadHoldsNineRepeatsInTen(t *testing.T) {
@@ -32,7 +36,7 @@ func TestASpreadHoldsNineRepeatsInTen(t *testing.T) {
 		held := 0
 		for range runs {
 			first, repeat := run(), run()
-			share, _ := evidence.Spread(first)
+			share, _ := evidence.Spread(first, nil)
 			if gap := float64(repeat.Bandwidth.Value/first.Bandwidth.Value - 1); -share <= gap && gap <= share {
 				held++
 			}
@@ -59,8 +63,45 @@ func TestAgree(t *testing.T) {
 		"erratic and slow":    {measured(host, 5, 20, 55), measured(host, 55, 55, 55), false},
 		"imported":            {measured(host, 55), measured(host, 54), false},
 	} {
-		if got := evidence.Agree(c.a, c.b); got != c.want {
+		if got := evidence.Agree(c.a, c.b, nil, nil); got != c.want {
 			t.Errorf("%s: they agree: %v", name, got)
 		}
+	}
+}
+
+// The figures are those of the 16 host cases of bench, run again and again on an H200 whose host was shared.
+func TestASpreadHoldsRealRepeats(t *testing.T) {
+	for name, want := range map[string]struct{ held, widest float64 }{"quiet": {0.99, 0.1}, "loaded": {0.89, 0.5}} {
+		data, err := os.ReadFile("testdata/repeats-" + name + ".json")
+		var runs [][]snapshot.Measurement
+		if err := errors.Join(err, json.Unmarshal(data, &runs)); err != nil {
+			t.Fatal(err)
+		}
+		var held float64
+		var shares []float64
+		for i, repeat := range runs[1:] {
+			for j, m := range runs[i] {
+				share, _ := evidence.Spread(m, runs[i])
+				if shares = append(shares, share); math.Abs(float64(repeat[j].Bandwidth.Value/m.Bandwidth.Value-1)) <= share {
+					held++
+				}
+			}
+		}
+		slices.Sort(shares)
+		if usual := shares[len(shares)/2]; held < want.held*float64(len(shares)) || usual > want.widest {
+			t.Errorf("%s: the spread held %v of %d repeats, and was usually %.2f", name, held, len(shares), usual)
+		}
+	}
+}
+
+func TestOneErraticGPUDoesNotWidenAnothersSpread(t *testing.T) {
+	out := func(gpu snapshot.DeviceID) snapshot.Flow {
+		return snapshot.Flow{From: snapshot.GPUEnd(1, gpu), To: snapshot.HostEnd(1, 0), Size: 64 * units.MiB}
+	}
+	run := []snapshot.Measurement{measured(out(1), 40, 50, 55)}
+	same, _ := evidence.Spread(measured(out(1), 55, 55, 55), run)
+	other, _ := evidence.Spread(measured(out(2), 55, 55, 55), run)
+	if same < 0.4 || other > 0.04 {
+		t.Errorf("steady figures have the spreads %.2f on that GPU and %.2f on another", same, other)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/gpuwire/gpuwire/internal/analysis/assess"
 	"github.com/gpuwire/gpuwire/internal/analysis/predict"
 	"github.com/gpuwire/gpuwire/internal/doc"
+	"github.com/gpuwire/gpuwire/internal/model/evidence"
 	"github.com/gpuwire/gpuwire/internal/model/snapshot"
 	"github.com/gpuwire/gpuwire/internal/model/traffic"
 	"github.com/gpuwire/gpuwire/internal/model/units"
@@ -36,7 +37,9 @@ func (f Flows) describe(s *sheet) {
 			figure.expected, figure.marks)
 		table.Rows[i][3] = figure.cell(figure.String())
 	}
-	total := sampleOf(snapshot.Measurement{Flows: view.Map(f.Flows, func(flow traffic.Flow) snapshot.Flow { return flow.Flow }), Bandwidth: &f.Total})
+	all := snapshot.Measurement{Flows: view.Map(f.Flows, func(flow traffic.Flow) snapshot.Flow { return flow.Flow }), Bandwidth: &f.Total}
+	share, _ := evidence.Spread(all, s.Graph.Snapshot().Measurements)
+	total := sampleOf(all, share)
 	table.Add("total", "", "", total.String(), total.spread(), view.Range(f.WantTotal, unknown))
 	s.Add("Flows", table,
 		doc.Faint.Say("Measured. The total is all bytes but the background's, over the time until the last flow ended."))

@@ -11,7 +11,6 @@ import (
 	"github.com/gpuwire/gpuwire/internal/analysis/diagnose"
 	"github.com/gpuwire/gpuwire/internal/doc"
 	"github.com/gpuwire/gpuwire/internal/measure/cases"
-	"github.com/gpuwire/gpuwire/internal/model/evidence"
 	"github.com/gpuwire/gpuwire/internal/model/snapshot"
 	"github.com/gpuwire/gpuwire/internal/model/units"
 	"github.com/gpuwire/gpuwire/internal/view"
@@ -49,8 +48,7 @@ type sample struct {
 	latency bool
 }
 
-func sampleOf(m snapshot.Measurement) sample {
-	share, _ := evidence.Spread(m)
+func sampleOf(m snapshot.Measurement, share float64) sample {
 	if m.Latency != nil {
 		return sample{float64(m.Latency.Value), share, true}
 	}
@@ -84,7 +82,7 @@ func (s *sheet) figure(m assess.Figure) figure {
 		m.Want = nil
 	}
 	s.ranged = s.ranged || m.Want != nil
-	f := figure{Figure: m, sample: sampleOf(m.Measurement), expected: view.Range(m.Want, unknown)}
+	f := figure{Figure: m, sample: sampleOf(m.Measurement, m.Spread), expected: view.Range(m.Want, unknown)}
 	if m.WantLatency != nil {
 		f.expected = fmt.Sprintf("%.0f–%.0f", m.WantLatency.Low, m.WantLatency.High)
 	}

@@ -11,7 +11,6 @@ import (
 	"github.com/gpuwire/gpuwire/internal/analysis/predict"
 	"github.com/gpuwire/gpuwire/internal/doc"
 	"github.com/gpuwire/gpuwire/internal/model/benchcase"
-	"github.com/gpuwire/gpuwire/internal/model/evidence"
 	"github.com/gpuwire/gpuwire/internal/model/snapshot"
 	"github.com/gpuwire/gpuwire/internal/model/topology"
 	"github.com/gpuwire/gpuwire/internal/model/units"
@@ -30,8 +29,7 @@ func (r Result) everyFigure() doc.Block {
 		for _, caveat := range f.Caveats {
 			notes += ", " + string(caveat)
 		}
-		spread, _ := evidence.Spread(f.Measurement)
-		table.Add(name, f.Bandwidth.Value.Number(), view.Spread(spread), view.Range(f.Want, "–"), notes)
+		table.Add(name, f.Bandwidth.Value.Number(), view.Spread(f.Spread), view.Range(f.Want, "–"), notes)
 	}
 	return doc.Indented{table}
 }
