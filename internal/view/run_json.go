@@ -102,15 +102,15 @@ type FigureJSON struct {
 	Caveats   []snapshot.Caveat `json:"caveats"`
 }
 
+// SpreadOf converts a spread, which is null where none is known.
+func SpreadOf(share float64) *float64 { return OrNull(Significant(share, 3)) }
+
 // FigureOf converts a figure.
 func (m Machine) FigureOf(f assess.Figure) FigureJSON {
 	out := FigureJSON{
 		Case: OrNull(f.Case), Provenance: f.Provenance, Flows: Map(f.Flows, m.FlowOf), Beside: Map(f.Beside, m.FlowOf),
-		Bandwidth: f.Bandwidth, Latency: f.Latency, Predicted: RangeOf(f.Want), Retested: f.Retested,
-		Caveats: NeverNull(f.Caveats),
-	}
-	if f.Spread > 0 {
-		out.Spread = new(Significant(f.Spread, 3))
+		Bandwidth: f.Bandwidth, Latency: f.Latency, Spread: SpreadOf(f.Spread), Predicted: RangeOf(f.Want),
+		Retested: f.Retested, Caveats: NeverNull(f.Caveats),
 	}
 	if f.Provenance == snapshot.Imported {
 		out.Source = OrNull(f.Source)

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/gpuwire/gpuwire/internal/model/snapshot"
+	"github.com/gpuwire/gpuwire/internal/model/units"
 )
 
 // A run's samples span milliseconds, and do not show how a figure drifts over seconds. These shares do: they come
@@ -18,6 +19,10 @@ const (
 	deviceDrift   = 0.005
 )
 
+// A read that contends with another copy has no slack, so any other work on the host slows it. Between runs it moves
+// this many times as far as its own samples suggest.
+const contendedReadSwing = 3
+
 // Spread is the share of a figure by which a repeat differs from it at most, nine times in ten. run holds the figures
 // that were taken with it. It is unknown for a figure of fewer than two samples, as an imported one is.
 func Spread(m snapshot.Measurement, run []snapshot.Measurement) (share float64, known bool) {
@@ -29,12 +34,16 @@ func Spread(m snapshot.Measurement, run []snapshot.Measurement) (share float64, 
 	if m.Bandwidth == nil {
 		return 0, false
 	}
+	contends := len(slices.DeleteFunc(slices.Concat(m.Flows, m.Beside), func(f snapshot.Flow) bool { return !f.ThroughHost() })) > 1
+	reads := slices.ContainsFunc(m.Flows, readsHost)
 	switch own, known := scatter(*m.Bandwidth); {
 	case !known:
 		return 0, false
 	case !slices.ContainsFunc(m.Flows, snapshot.Flow.ThroughHost):
 		return join(deviceDrift, own), true
-	case len(m.Beside) > 0 || slices.ContainsFunc(m.Flows, readsHost):
+	case reads && contends:
+		return join(hostReadDrift, max(contendedReadSwing*spellScatter(*m.Bandwidth), unsteadiness(m, run))), true
+	case reads || contends || len(m.Beside) > 0:
 		return join(hostReadDrift, max(own, unsteadiness(m, run))), true
 	default:
 		return join(hostWriteDrift, max(own, unsteadiness(m, run))), true
@@ -55,9 +64,16 @@ func scatter[T ~float64](f snapshot.Figure[T]) (float64, bool) {
 	return factor * float64((f.Max-f.Min)/f.Value), true
 }
 
+// spellScatter is scatter for samples that share their slow spells: five count as one, but all as at least three.
+func spellScatter(f snapshot.Figure[units.Rate]) float64 {
+	f.Samples = min(f.Samples, max(3, f.Samples/5))
+	share, _ := scatter(f)
+	return share
+}
+
 // unsteadiness is the scatter that other work on the host causes. That work comes and goes, so one figure may be
-// steady by luck, and the most erratic host copy of the same GPU tells more. Its samples share their slow spells,
-// and so count as three. A retest is left out, since over its many samples some dip is bound to come.
+// steady by luck, and the most erratic host copy of the same GPU tells more.
+// A retest is left out, since over its many samples some dip is bound to come.
 func unsteadiness(m snapshot.Measurement, run []snapshot.Measurement) (most float64) {
 	gpu := m.Flows[0].Issuer().GPU
 	for _, other := range run {
@@ -65,10 +81,7 @@ func unsteadiness(m snapshot.Measurement, run []snapshot.Measurement) (most floa
 			continue
 		}
 		if flow := other.Flows[0]; flow.ThroughHost() && flow.Issuer().GPU == gpu && ShowsLinks(other) {
-			three := *other.Bandwidth
-			three.Samples = 3
-			share, _ := scatter(three)
-			most = max(most, share)
+			most = max(most, spellScatter(*other.Bandwidth))
 		}
 	}
 	return most

@@ -70,8 +70,11 @@ func TestAgree(t *testing.T) {
 }
 
 // The figures are those of the 16 host cases of bench, run again and again on an H200 whose host was shared.
+// "contended" has only the two cases that read beside a write, on a lightly loaded host.
 func TestASpreadHoldsRealRepeats(t *testing.T) {
-	for name, want := range map[string]struct{ held, widest float64 }{"quiet": {0.99, 0.1}, "loaded": {0.89, 0.5}} {
+	for name, want := range map[string]struct{ held, widest float64 }{
+		"quiet": {0.99, 0.1}, "loaded": {0.89, 0.5}, "contended": {0.9, 0.4},
+	} {
 		data, err := os.ReadFile("testdata/repeats-" + name + ".json")
 		var runs [][]snapshot.Measurement
 		if err := errors.Join(err, json.Unmarshal(data, &runs)); err != nil {
@@ -103,5 +106,13 @@ func TestOneErraticGPUDoesNotWidenAnothersSpread(t *testing.T) {
 	other, _ := evidence.Spread(measured(out(2), 55, 55, 55), run)
 	if same < 0.4 || other > 0.04 {
 		t.Errorf("steady figures have the spreads %.2f on that GPU and %.2f on another", same, other)
+	}
+}
+
+func TestManySamplesDoNotWidenASpread(t *testing.T) {
+	out := snapshot.Flow{From: snapshot.GPUEnd(1, 1), To: snapshot.HostEnd(1, 0), Size: 64 * units.MiB}
+	m := measured(out, append(slices.Repeat([]units.Rate{55}, 999), 40)...)
+	if share, _ := evidence.Spread(m, []snapshot.Measurement{m}); share > 0.04 {
+		t.Errorf("one dip in 1,000 samples gives the spread %.2f", share)
 	}
 }

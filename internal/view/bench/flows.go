@@ -26,6 +26,19 @@ type Flows struct {
 	WantEach  []*predict.Range
 }
 
+func (f Flows) total() sample {
+	all := snapshot.Measurement{Bandwidth: &f.Total}
+	for _, flow := range f.Flows {
+		if flow.Background {
+			all.Beside = append(all.Beside, flow.Flow)
+		} else {
+			all.Flows = append(all.Flows, flow.Flow)
+		}
+	}
+	share, _ := evidence.Spread(all, nil)
+	return sampleOf(all, share)
+}
+
 func (f Flows) describe(s *sheet) {
 	table := doc.Table{Head: []string{"flow", "route", "size", "GB/s", "spread", "expected", ""}, Align: "llrrrrl"}
 	for i, flow := range f.Flows {
@@ -37,9 +50,7 @@ func (f Flows) describe(s *sheet) {
 			figure.expected, figure.marks)
 		table.Rows[i][3] = figure.cell(figure.String())
 	}
-	all := snapshot.Measurement{Flows: view.Map(f.Flows, func(flow traffic.Flow) snapshot.Flow { return flow.Flow }), Bandwidth: &f.Total}
-	share, _ := evidence.Spread(all, s.Graph.Snapshot().Measurements)
-	total := sampleOf(all, share)
+	total := f.total()
 	table.Add("total", "", "", total.String(), total.spread(), view.Range(f.WantTotal, unknown))
 	s.Add("Flows", table,
 		doc.Faint.Say("Measured. The total is all bytes but the background's, over the time until the last flow ended."))
@@ -50,6 +61,7 @@ type flowJSON struct {
 	Stream     *int                         `json:"stream"`
 	Background bool                         `json:"background"`
 	Bandwidth  *snapshot.Figure[units.Rate] `json:"gb_per_s"`
+	Spread     *float64                     `json:"spread"`
 	Predicted  *view.RangeJSON              `json:"predicted_gb_per_s"`
 	Caveats    []snapshot.Caveat            `json:"caveats"`
 }
@@ -62,16 +74,17 @@ func (f Flows) json(w io.Writer, r view.Run, h head) error {
 			m.Want = f.WantEach[i]
 		}
 		flows = append(flows, flowJSON{
-			r.FlowOf(flow.Flow), view.OrNull(flow.Stream), flow.Background, m.Bandwidth, view.RangeOf(m.Want),
-			view.NeverNull(m.Caveats),
+			r.FlowOf(flow.Flow), view.OrNull(flow.Stream), flow.Background, m.Bandwidth, view.SpreadOf(m.Spread),
+			view.RangeOf(m.Want), view.NeverNull(m.Caveats),
 		})
 	}
 	return doc.JSON(w, struct {
 		head
 		Flows     []flowJSON                  `json:"flows"`
 		Total     snapshot.Figure[units.Rate] `json:"total_gb_per_s"`
+		Spread    *float64                    `json:"total_spread"`
 		Predicted *view.RangeJSON             `json:"predicted_total_gb_per_s"`
-	}{h, flows, f.Total, view.RangeOf(f.WantTotal)})
+	}{h, flows, f.Total, view.SpreadOf(f.total().share), view.RangeOf(f.WantTotal)})
 }
 
 func (f Flows) csv(r view.Run) (header string, rows [][]string) {
