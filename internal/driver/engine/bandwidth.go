@@ -26,6 +26,8 @@ type series struct {
 	serials int
 	// untimed counts the samples with a time that is not positive.
 	untimed int
+	// cold drops the next sample.
+	cold bool
 }
 
 func (e *Engine) bandwidth(trial plan.Trial) (plan.Result, error) {
@@ -38,6 +40,8 @@ func (e *Engine) bandwidth(trial plan.Trial) (plan.Result, error) {
 		return plan.Result{}, err
 	}
 	s := series{loads: loads, rates: make([][]units.Rate, len(loads)), laps: 1, runs: max(1, trial.Runs)}
+	// A process's first large copy within a GPU is 10% slow, which would pass for scatter.
+	s.cold = loads[0].From == loads[0].To
 	fixed := trial.Samples
 	if trial.Swings {
 		fixed = cmp.Or(fixed, leastSamples)
@@ -56,30 +60,37 @@ func (e *Engine) bandwidth(trial plan.Trial) (plan.Result, error) {
 		if wanted == 0 {
 			return s.result(e, audit, e.estimator(trial)), nil
 		}
-		if err := e.round(&s, lanes, audit, min(wanted, maxRound, e.room(loads))); err != nil {
+		patterns, each := min(wanted, maxRound, e.room(loads)), 1
+		if trial.Swings {
+			patterns, each = 1, min(wanted, maxRound)
+		}
+		if err := e.round(&s, lanes, audit, patterns, each); err != nil {
 			return plan.Result{}, err
 		}
 	}
 }
 
-// round lays out several samples, times them, and only then verifies them, so that nothing disturbs the timing.
-func (e *Engine) round(s *series, lanes []*lane, audit *audit, samples int) error {
+// round lays out several patterns, times so many samples of each, and only then verifies them,
+// so that nothing disturbs the timing.
+func (e *Engine) round(s *series, lanes []*lane, audit *audit, patterns, each int) error {
 	var size units.Bytes
 	for _, load := range s.loads {
 		size += windowSize(load)
 	}
-	e.begin(plan.Step{Bytes: size * units.Bytes(samples)})
-	slots, err := e.lay(s.loads, samples)
+	e.begin(plan.Step{Bytes: size * units.Bytes(patterns)})
+	slots, err := e.lay(s.loads, patterns)
 	if err != nil {
 		return err
 	}
 	for _, slot := range slots {
-		times, err := e.runs(s, lanes, slot)
-		if err != nil {
-			return err
-		}
-		if times != nil {
-			s.add(times)
+		for range each {
+			times, err := e.runs(s, lanes, slot)
+			if err != nil {
+				return err
+			}
+			if times != nil {
+				s.add(times)
+			}
 		}
 	}
 	for _, slot := range slots {
@@ -92,6 +103,10 @@ func (e *Engine) round(s *series, lanes []*lane, audit *audit, samples int) erro
 }
 
 func (s *series) add(times []interval) {
+	if s.cold {
+		s.cold = false
+		return
+	}
 	if slices.ContainsFunc(times, func(t interval) bool { return t.end <= t.start }) {
 		// Where the clock never recovers, the trial must still end and verify its bytes.
 		if s.untimed++; s.untimed <= maxRound {

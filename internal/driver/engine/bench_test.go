@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -90,6 +91,16 @@ func TestAShortBackgroundIsStretchedAndThenReported(t *testing.T) {
 	}
 	if s.laps != maxLaps || len(s.totals) != 1 || s.serials != 1 {
 		t.Errorf("got %d laps, and %d samples of which %d are not concurrent", s.laps, len(s.totals), s.serials)
+	}
+}
+
+func TestAColdSampleDoesNotCount(t *testing.T) {
+	s := series{loads: []plan.Load{{Flow: snapshot.Flow{Size: 10}, Copies: 1}}, rates: make([][]units.Rate, 1), laps: 1, cold: true}
+	for _, end := range []units.Seconds{2, 1, 1} {
+		s.add([]interval{{0, end}})
+	}
+	if want := units.Bytes(10).Per(1); !slices.Equal(s.rates[0], []units.Rate{want, want}) {
+		t.Errorf("got the rates %v, want only the two after the first", s.rates[0])
 	}
 }
 

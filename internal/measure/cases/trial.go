@@ -11,8 +11,11 @@ import (
 
 const (
 	// Flows that contend for host memory swing between two rates for tens of milliseconds at a time. So a sample is
-	// this many times as long as a lone copy's, without a pause, and over twice the memory.
+	// this many times as long as a lone copy's, without a pause.
 	contendedFactor = 6
+	// Each gap between two writes lets starved reads recover: beside writes of 64 MiB they were 11% faster than beside
+	// nvbandwidth's. So such a sample has few copies, of up to a size at which the gaps no longer count.
+	contendedCopies, gapless = 2, 192 * units.MiB
 	// twoWayPasses is how often nvbandwidth's two-way kernel copies each element.
 	twoWayPasses = 16
 	// A pass over a GPU's own memory takes a tenth of a millisecond, of which its start and end would be 5%.
@@ -55,11 +58,20 @@ func (x expansion) trial(row, column snapshot.End) (plan.Trial, bool) {
 	trial.Runs = (x.Copies + plan.MaxCopies - 1) / plan.MaxCopies
 	trial.Loads = x.loads(timed, trial)
 	for _, flow := range background {
-		load := x.loads([]snapshot.Flow{flow}, trial)[0]
-		load.Background, load.Repeats = true, load.Repeats+(load.Passes()+1)/2
-		trial.Loads = append(trial.Loads, load)
+		trial.Loads = append(trial.Loads, competing(x.loads([]snapshot.Flow{flow}, trial)[0]))
 	}
 	return trial, true
+}
+
+// competing makes a background of a load. As in nvbandwidth, it has as many copies, each twice as large.
+// Where a larger copy would only take more memory, it has more of them.
+func competing(load plan.Load) plan.Load {
+	size := max(load.Size, min(2*load.Size, gapless))
+	bytes := load.Size * units.Bytes(load.Passes()) * 3 / 2
+	passes := max(load.Passes(), int((bytes+size-1)/size))
+	copies := max(1, int(load.Size*units.Bytes(load.Copies)/size))
+	load.Size, load.Copies, load.Repeats, load.Background = size, copies, passes-copies, true
+	return load
 }
 
 func (x expansion) memory(gpu snapshot.End) snapshot.End {
@@ -91,8 +103,12 @@ func (x expansion) loads(flows []snapshot.Flow, trial plan.Trial) []plan.Load {
 		}
 	case trial.Swings && kernel:
 		passes *= contendedFactor / plan.KernelFactor
+	case trial.Swings && x.Size == 0:
+		bytes := contendedFactor * size
+		size = max(size, min(bytes/contendedCopies, gapless))
+		passes = int(bytes / size)
 	case trial.Swings:
-		copies, passes = max(copies, min(2*copies, int(fresh/size))), contendedFactor*passes
+		passes *= contendedFactor
 	case x.Shape == benchcase.Local && kernel:
 		passes *= localPasses
 	}
