@@ -58,16 +58,21 @@ func (x expansion) trial(row, column snapshot.End) (plan.Trial, bool) {
 	trial.Runs = (x.Copies + plan.MaxCopies - 1) / plan.MaxCopies
 	trial.Loads = x.loads(timed, trial)
 	for _, flow := range background {
-		trial.Loads = append(trial.Loads, competing(x.loads([]snapshot.Flow{flow}, trial)[0]))
+		trial.Loads = append(trial.Loads, competing(x.loads([]snapshot.Flow{flow}, trial)[0], timed[0]))
 	}
 	return trial, true
 }
 
-// competing makes a background of a load. As in nvbandwidth, it has as many copies, each twice as large.
+// competing makes a load the background of a timed flow. As in nvbandwidth, it has as many copies, each twice as large.
 // Where a larger copy would only take more memory, it has more of them.
-func competing(load plan.Load) plan.Load {
+func competing(load plan.Load, timed snapshot.Flow) plan.Load {
 	size := max(load.Size, min(2*load.Size, gapless))
-	bytes := load.Size * units.Bytes(load.Passes()) * 3 / 2
+	bytes := load.Size * units.Bytes(load.Passes())
+	if timed.From.IsHost() && load.To.IsHost() {
+		bytes *= 2 // On a loaded host, a read gets little over half of the rate of a write beside it.
+	} else {
+		bytes += bytes / 2
+	}
 	passes := max(load.Passes(), int((bytes+size-1)/size))
 	copies := max(1, int(load.Size*units.Bytes(load.Copies)/size))
 	load.Size, load.Copies, load.Repeats, load.Background = size, copies, passes-copies, true
