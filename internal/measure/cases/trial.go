@@ -13,9 +13,9 @@ const (
 	// Flows that contend for host memory swing between two rates for tens of milliseconds at a time. So a sample is
 	// this many times as long as a lone copy's, without a pause.
 	contendedFactor = 6
-	// Each gap between two writes lets starved reads recover: beside writes of 64 MiB they were 11% faster than beside
-	// nvbandwidth's. So such a sample has few copies, of up to a size at which the gaps no longer count.
-	contendedCopies, gapless = 2, 192 * units.MiB
+	// Each gap between two writes lets starved reads recover: beside writes of 64 MiB they were 8% faster than beside
+	// one long write. So such a sample has few copies, which are large, and yet fit in one rotation of memory.
+	contendedCopies, contendedSize = 2, 192 * units.MiB
 	// twoWayPasses is how often nvbandwidth's two-way kernel copies each element.
 	twoWayPasses = 16
 	// A pass over a GPU's own memory takes a tenth of a millisecond, of which its start and end would be 5%.
@@ -66,7 +66,7 @@ func (x expansion) trial(row, column snapshot.End) (plan.Trial, bool) {
 // competing makes a load the background of a timed flow. As in nvbandwidth, it has as many copies, each twice as large.
 // Where a larger copy would only take more memory, it has more of them.
 func competing(load plan.Load, timed snapshot.Flow) plan.Load {
-	size := max(load.Size, min(2*load.Size, gapless))
+	size := max(load.Size, min(2*load.Size, contendedSize))
 	bytes := load.Size * units.Bytes(load.Passes())
 	if timed.From.IsHost() && load.To.IsHost() {
 		bytes *= 2 // On a loaded host, a read gets little over half of the rate of a write beside it.
@@ -110,7 +110,7 @@ func (x expansion) loads(flows []snapshot.Flow, trial plan.Trial) []plan.Load {
 		passes *= contendedFactor / plan.KernelFactor
 	case trial.Swings && x.Size == 0:
 		bytes := contendedFactor * size
-		size = max(size, min(bytes/contendedCopies, gapless))
+		size = max(size, min(bytes/contendedCopies, contendedSize))
 		passes = int(bytes / size)
 	case trial.Swings:
 		passes *= contendedFactor
