@@ -3,8 +3,8 @@
 //
 // Staged copies run without the gate, since the driver may wait for them; the clocks of all GPUs then start before
 // anything is queued. The GPU takes a destination in host memory back from the CPU's caches first, since a write to a
-// cached line is up to 20% slower. The two-way kernel goes 16 times over the same addresses, as nvbandwidth's does. Only
-// a flow that just loads the machine may pass over its memory again, up to four times.
+// cached line is up to 20% slower. The two-way kernel goes 16 times over the same addresses, as nvbandwidth's does.
+// Wherever copies go over the same memory again, the last of them is the one that is verified.
 package engine
 
 import (
