@@ -18,10 +18,10 @@ const (
 
 // series gathers the samples of one trial.
 type series struct {
+	shape
 	loads   []plan.Load
 	rates   [][]units.Rate
 	totals  []units.Rate
-	laps    int
 	runs    int
 	serials int
 	// untimed counts the samples with a time that is not positive.
@@ -39,12 +39,12 @@ func (e *Engine) bandwidth(trial plan.Trial) (plan.Result, error) {
 	if err != nil {
 		return plan.Result{}, err
 	}
-	s := series{loads: loads, rates: make([][]units.Rate, len(loads)), laps: 1, runs: max(1, trial.Runs)}
+	s := series{loads: loads, rates: make([][]units.Rate, len(loads)), shape: shape{laps: 1, parts: 1}, runs: max(1, trial.Runs)}
 	// A process's first large copy within a GPU is 10% slow, which would pass for scatter.
 	s.cold = loads[0].From == loads[0].To
 	fixed := trial.Samples
 	if trial.Swings {
-		fixed = cmp.Or(fixed, leastSamples)
+		fixed, s.parts = cmp.Or(fixed, leastSamples), plan.SwingParts
 	}
 	audit := newAudit(e)
 	for began := time.Now(); ; {
@@ -60,38 +60,34 @@ func (e *Engine) bandwidth(trial plan.Trial) (plan.Result, error) {
 		if wanted == 0 {
 			return s.result(e, audit, e.estimator(trial)), nil
 		}
-		patterns, each := min(wanted, maxRound, e.room(loads)), 1
-		if trial.Swings {
-			patterns, each = 1, min(wanted, maxRound)
-		}
-		if err := e.round(&s, lanes, audit, patterns, each); err != nil {
+		if err := e.round(&s, lanes, audit, min(wanted, maxRound)); err != nil {
 			return plan.Result{}, err
 		}
 	}
 }
 
-// round lays out several patterns, times so many samples of each, and only then verifies them,
+// round lays out the patterns for up to so many samples, times them, and only then verifies them,
 // so that nothing disturbs the timing.
-func (e *Engine) round(s *series, lanes []*lane, audit *audit, patterns, each int) error {
+func (e *Engine) round(s *series, lanes []*lane, audit *audit, wanted int) error {
 	var size units.Bytes
 	for _, load := range s.loads {
 		size += windowSize(load)
 	}
+	patterns := min(wanted, e.room(s.loads))
+	if s.warms() {
+		patterns = 1
+	}
 	e.begin(plan.Step{Bytes: size * units.Bytes(patterns)})
-	slots, err := e.lay(s.loads, patterns)
+	slots, err := e.lay(s.loads, patterns, s.warms())
 	if err != nil {
 		return err
 	}
 	for _, slot := range slots {
-		for range each {
-			times, err := e.runs(s, lanes, slot)
-			if err != nil {
-				return err
-			}
-			if times != nil {
-				s.add(times)
-			}
+		parts, err := e.samples(s, lanes, slot)
+		if err != nil {
+			return err
 		}
+		s.addRun(parts, wanted)
 	}
 	for _, slot := range slots {
 		e.begin(plan.Step{Bytes: size})
@@ -100,6 +96,21 @@ func (e *Engine) round(s *series, lanes []*lane, audit *audit, patterns, each in
 		}
 	}
 	return nil
+}
+
+// warms reports whether each run begins with a part that is no sample.
+func (s *series) warms() bool { return s.parts > 1 }
+
+// addRun takes at most so many samples from the parts of one run.
+func (s *series) addRun(parts [][]interval, most int) {
+	s.cold = s.cold || s.warms()
+	laps, enough := s.laps, len(s.totals)+most
+	for _, times := range parts {
+		// Once the background has ended, the later parts ran alone too.
+		if s.laps == laps && len(s.totals) < enough {
+			s.add(times)
+		}
+	}
 }
 
 func (s *series) add(times []interval) {
@@ -134,6 +145,7 @@ func (s *series) add(times []interval) {
 		if load.Background {
 			moved *= units.Bytes(s.laps)
 		} else {
+			moved /= units.Bytes(s.parts)
 			// Lead-ins end at different times, so the total counts them and runs from the gate.
 			bytes, last = bytes+moved+leadIn(load), max(last, times[i].end)
 		}

@@ -85,7 +85,7 @@ func TestAShortBackgroundIsStretchedAndThenReported(t *testing.T) {
 	load := plan.Load{Flow: snapshot.Flow{Size: units.MiB}, Copies: 1}
 	background := load
 	background.Background = true
-	s := series{loads: []plan.Load{load, background}, rates: make([][]units.Rate, 2), laps: 1}
+	s := series{loads: []plan.Load{load, background}, rates: make([][]units.Rate, 2), shape: shape{laps: 1, parts: 1}}
 	for range 3 {
 		s.add([]interval{{1, 10}, {1, 2}})
 	}
@@ -95,12 +95,37 @@ func TestAShortBackgroundIsStretchedAndThenReported(t *testing.T) {
 }
 
 func TestAColdSampleDoesNotCount(t *testing.T) {
-	s := series{loads: []plan.Load{{Flow: snapshot.Flow{Size: 10}, Copies: 1}}, rates: make([][]units.Rate, 1), laps: 1, cold: true}
+	s := series{loads: []plan.Load{{Flow: snapshot.Flow{Size: 10}, Copies: 1}}, rates: make([][]units.Rate, 1), shape: shape{laps: 1, parts: 1}, cold: true}
 	for _, end := range []units.Seconds{2, 1, 1} {
 		s.add([]interval{{0, end}})
 	}
 	if want := units.Bytes(10).Per(1); !slices.Equal(s.rates[0], []units.Rate{want, want}) {
 		t.Errorf("got the rates %v, want only the two after the first", s.rates[0])
+	}
+}
+
+func TestAnUnbrokenRunGivesTheSamplesAfterItsWarmUp(t *testing.T) {
+	const size = units.Bytes(1e9)
+	flow := snapshot.Flow{Size: size}
+	loads := []plan.Load{{Flow: flow, Copies: 1, Repeats: 3}, {Flow: flow, Copies: 1, Repeats: 6, Background: true}}
+	for name, c := range map[string]struct {
+		backgroundEnd units.Seconds
+		most, laps    int
+		want          []units.Rate
+	}{
+		"each part is timed by itself":          {20, 3, 1, []units.Rate{1, 0.5, 0.25}},
+		"no more are taken than are wanted":     {20, 2, 1, []units.Rate{1, 0.5}},
+		"none counts that partly ran alone":     {14, 3, 2, []units.Rate{1, 0.5}},
+		"the background is stretched only once": {9.5, 3, 2, nil},
+	} {
+		s := series{loads: loads, rates: make([][]units.Rate, 2), shape: shape{laps: 1, parts: plan.SwingParts}}
+		s.addRun(split([]interval{{1, 16}, {1, c.backgroundEnd}}, []units.Seconds{8, 9, 11}), c.most)
+		if !slices.Equal(s.rates[0], c.want) || s.laps != c.laps || s.serials != 0 {
+			t.Errorf("%s: got %v with %d laps and %d serial samples, want %v with %d", name, s.rates[0], s.laps, s.serials, c.want, c.laps)
+		}
+		if want := (7 * size).Per(c.backgroundEnd - 1); slices.ContainsFunc(s.rates[1], func(r units.Rate) bool { return r != want }) {
+			t.Errorf("%s: the background has the rates %v, want %v", name, s.rates[1], want)
+		}
 	}
 }
 

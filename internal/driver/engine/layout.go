@@ -122,7 +122,8 @@ type slot [][]window
 
 // lay hands out the memory for several samples, and writes a fresh pattern into each source.
 // They are copied in the order in which they were written, so no source is still in a cache by its turn.
-func (e *Engine) lay(loads []plan.Load, samples int) ([]slot, error) {
+// A run that warms up goes over its destinations before it is timed, and so needs none reclaimed.
+func (e *Engine) lay(loads []plan.Load, samples int, warms bool) ([]slot, error) {
 	next, spare := map[snapshot.End]units.Bytes{}, map[snapshot.End]units.Bytes{}
 	for end, need := range needs(loads) {
 		a, size := e.arenas[end], need*units.Bytes(samples)
@@ -148,8 +149,10 @@ func (e *Engine) lay(loads []plan.Load, samples int) ([]slot, error) {
 				if err := e.filler(flow).Fill(w.from, w.seed); err != nil {
 					return nil, err
 				}
-				if err := e.reclaim(w); err != nil {
-					return nil, err
+				if !warms {
+					if err := e.reclaim(w); err != nil {
+						return nil, err
+					}
 				}
 				slots[i][j] = append(slots[i][j], w)
 			}

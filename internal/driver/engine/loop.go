@@ -33,7 +33,7 @@ func (e *Engine) loop(trial plan.Trial) (plan.Result, error) {
 		l.bytes += load.Size
 	}
 	e.begin(plan.Step{Bytes: l.bytes})
-	slots, err := e.lay(loads, 1)
+	slots, err := e.lay(loads, 1, false)
 	if err != nil {
 		return plan.Result{}, err
 	}

@@ -20,6 +20,8 @@ type lane struct {
 	kernels int
 	// released comes right after the gate, start after the lead-in, and end after the timed copies.
 	released, start, end *cuda.Event
+	// splits come between the parts of a run that is timed in parts.
+	splits []*cuda.Event
 }
 
 // lanes gives each load a stream in the context that issues it.
@@ -119,34 +121,60 @@ func (l *lane) exchange(windows []window, offset, size units.Bytes, passes int) 
 		back.to.Slice(offset, size), back.from.Slice(offset, size), passes)
 }
 
-// queue puts one sample of a flow on its lane. A background flow goes over its memory laps times.
-func (l *lane) queue(load plan.Load, windows []window, laps int) error {
-	if !load.Background {
-		laps = 1
+// shape is how one run through the gate is made of the loads.
+type shape struct {
+	// laps is how often a background flow goes over its copies.
+	laps int
+	// parts is the number of equal stretches in which a trial's one timed flow is timed, with no pause between them.
+	parts int
+}
+
+// ends gives the event after each part.
+func (l *lane) ends(parts int) ([]*cuda.Event, error) {
+	for i := range parts - 1 {
+		if _, err := nth(&l.splits, i, l.context.Event); err != nil {
+			return nil, err
+		}
+	}
+	return append(slices.Clone(l.splits[:parts-1]), l.end), nil
+}
+
+// queue puts one run of a flow on its lane.
+func (l *lane) queue(load plan.Load, windows []window, how shape) error {
+	each, parts := load.Passes()/how.parts, how.parts
+	if load.Background {
+		each, parts = load.Passes()*how.laps, 1
+	}
+	ends, err := l.ends(parts)
+	if err != nil {
+		return err
 	}
 	// The lead-in lies last in memory, so that the timed copies stay aligned.
-	if err := l.copy(windows, primer+timed(load), leadIn(load)); err != nil {
+	if err := errors.Join(l.copy(windows, primer+timed(load), leadIn(load)), l.stream.Record(l.start)); err != nil {
 		return err
 	}
-	if err := l.stream.Record(l.start); err != nil {
-		return err
+	for _, end := range ends {
+		if err := errors.Join(l.passes(load, windows, each), l.stream.Record(end)); err != nil {
+			return err
+		}
 	}
+	return nil
+}
+
+func (l *lane) passes(load plan.Load, windows []window, count int) error {
 	if load.TwoWay {
-		return errors.Join(l.exchange(windows, primer, timed(load), laps*load.Passes()/load.Copies), l.stream.Record(l.end))
+		return l.exchange(windows, primer, timed(load), count/load.Copies)
 	}
-	for i := range laps * load.Passes() {
+	for i := range count {
 		if err := l.copy(windows, primer+units.Bytes(i%load.Copies)*load.Size, load.Size); err != nil {
 			return err
 		}
 	}
-	return l.stream.Record(l.end)
+	return nil
 }
 
-// interval is when a flow's timed copies ran, counted from the opening of the gate.
-type interval struct{ start, end units.Seconds }
-
-// sample copies one slot. It returns no intervals where the watchdog had to open the gate.
-func (e *Engine) sample(loads []plan.Load, lanes []*lane, s slot, laps int) ([]interval, error) {
+// run copies one slot, and gives the intervals of each part. It gives none where the watchdog had to open the gate.
+func (e *Engine) run(loads []plan.Load, lanes []*lane, s slot, how shape) ([][]interval, error) {
 	for i, l := range lanes {
 		if err := l.copy(s[i], 0, primer); err != nil {
 			return nil, err
@@ -166,7 +194,7 @@ func (e *Engine) sample(loads []plan.Load, lanes []*lane, s slot, laps int) ([]i
 			case i == 0:
 				err = release(lanes...)
 			}
-			if err := errors.Join(err, l.queue(loads[i], s[i], laps)); err != nil {
+			if err := errors.Join(err, l.queue(loads[i], s[i], how)); err != nil {
 				return err
 			}
 		}
@@ -179,25 +207,40 @@ func (e *Engine) sample(loads []plan.Load, lanes []*lane, s slot, laps int) ([]i
 	if err := waitAll(lanes); err != nil || !clean {
 		return nil, err
 	}
-	return intervals(lanes)
+	whole, err := intervals(lanes)
+	if err != nil {
+		return nil, err
+	}
+	splits := make([]units.Seconds, how.parts-1)
+	for i := range splits {
+		if splits[i], err = lanes[0].splits[i].Since(lanes[0].start); err != nil {
+			return nil, err
+		}
+	}
+	return split(whole, splits), nil
 }
 
-// runs takes a sample in several runs, and gives their mean intervals.
-func (e *Engine) runs(s *series, lanes []*lane, slot slot) ([]interval, error) {
-	means := make([]interval, len(lanes))
+// samples goes through the gate as often as a sample needs, and gives the mean intervals of each part.
+func (e *Engine) samples(s *series, lanes []*lane, slot slot) ([][]interval, error) {
+	means := make([][]interval, s.parts)
+	for i := range means {
+		means[i] = make([]interval, len(lanes))
+	}
 	for range s.runs {
 		var bytes units.Bytes
 		for _, load := range s.loads {
 			bytes += windowSize(load) + moved(load)*units.Bytes(s.laps)
 		}
 		e.begin(plan.Step{Bytes: bytes})
-		times, err := e.sample(s.loads, lanes, slot, s.laps)
-		if err != nil || times == nil {
+		parts, err := e.run(s.loads, lanes, slot, s.shape)
+		if err != nil || parts == nil {
 			return nil, err
 		}
-		for i, t := range times {
-			means[i].start += t.start / units.Seconds(s.runs)
-			means[i].end += t.end / units.Seconds(s.runs)
+		for part, times := range parts {
+			for i, t := range times {
+				means[part][i].start += t.start / units.Seconds(s.runs)
+				means[part][i].end += t.end / units.Seconds(s.runs)
+			}
 		}
 	}
 	return means, nil
@@ -238,80 +281,4 @@ func waitAll(lanes []*lane) error {
 		}
 	}
 	return nil
-}
-
-const eventResolution units.Seconds = 0.5e-6
-
-// intervals puts all lanes on one time line without subtracting events of two contexts:
-// all are released at once, so in each context the first stream to be released marks time zero.
-func intervals(lanes []*lane) ([]interval, error) {
-	zero := map[*context]*cuda.Event{}
-	for _, l := range lanes {
-		if zero[l.context] == nil {
-			zero[l.context] = l.released
-			continue
-		}
-		later, err := l.released.Since(zero[l.context])
-		if err != nil {
-			return nil, err
-		}
-		if later < 0 {
-			zero[l.context] = l.released
-		}
-	}
-	all := make([]interval, len(lanes))
-	for i, l := range lanes {
-		start, errStart := l.start.Since(zero[l.context])
-		length, errLength := l.end.Since(l.start)
-		if err := errors.Join(errStart, errLength); err != nil {
-			return nil, err
-		}
-		all[i] = interval{start, start + length}
-	}
-	return all, nil
-}
-
-// overlap is how the flows of a sample lay in time.
-type overlap int
-
-const (
-	together overlap = iota
-	// backgroundShort means that a background flow ended while a timed one still ran.
-	backgroundShort
-	// serial means that a flow began only when a timed one was over, or the reverse.
-	serial
-)
-
-func overlapOf(loads []plan.Load, times []interval) overlap {
-	const slack = 0.02
-	// Flows that take turns count as one, from the first's start to the last's end.
-	times = slices.Clone(times)
-	for i := range times {
-		times[firstOnStream(loads, i)].end = times[i].end
-	}
-	for i := range times {
-		times[i] = times[firstOnStream(loads, i)]
-	}
-	found := together
-	for i, own := range times {
-		for j, other := range times {
-			switch {
-			case i == j || loads[i].Background:
-			case other.start >= own.end:
-				return serial
-			case loads[j].Background && other.end < own.end-slack*(own.end-own.start):
-				found = backgroundShort
-			}
-		}
-	}
-	return found
-}
-
-// takeTurns reports whether two contexts of one GPU issue timed flows. The wait for a turn shows in no event of either.
-func takeTurns(loads []plan.Load) bool {
-	return slices.ContainsFunc(loads, func(a plan.Load) bool {
-		return slices.ContainsFunc(loads, func(b plan.Load) bool {
-			return !a.Background && !b.Background && a.Issuer().GPU == b.Issuer().GPU && a.Issuer() != b.Issuer()
-		})
-	})
 }

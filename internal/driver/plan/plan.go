@@ -75,7 +75,7 @@ type Trial struct {
 	// Runs is how often a sample goes through the gate, where a queue could not hold all its copies. Zero is once.
 	Runs int
 	// Swings means that the rate wanders, so that the figure is all the bytes of a few long samples over all their time.
-	// They go over the same memory, since writing a pattern for each would take as long as timing it.
+	// Only the first load is timed. Its copies run in SwingParts equal parts, each of which goes over all its memory.
 	Swings bool
 	// AtLeast keeps the sampling going for this long.
 	AtLeast time.Duration

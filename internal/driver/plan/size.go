@@ -17,6 +17,9 @@ const (
 	smallest, fallback, largest = 4 * units.MiB, 64 * units.MiB, 512 * units.MiB
 	// MaxCopies keeps a sample far below the depth of a driver's queue.
 	MaxCopies = 64
+	// SwingParts is a warm-up and three samples, which follow it without a pause.
+	// After a pause, contending copies were slow for their first 6 ms.
+	SwingParts = 4
 )
 
 // Sized makes a load of a flow. Unless the flow has a size, it gets the smallest that shows its route's full rate.

@@ -55,7 +55,8 @@ func (x expansion) trial(row, column snapshot.End) (plan.Trial, bool) {
 		return plan.Trial{}, false
 	}
 	trial := plan.Trial{Latency: x.Latency, Exact: x.Size > 0, Samples: x.Samples, Swings: len(background) > 0}
-	trial.Runs = (x.Copies + plan.MaxCopies - 1) / plan.MaxCopies
+	most := plan.MaxCopies / parts(trial)
+	trial.Runs = (x.Copies + most - 1) / most
 	trial.Loads = x.loads(timed, trial)
 	for _, flow := range background {
 		trial.Loads = append(trial.Loads, competing(x.loads([]snapshot.Flow{flow}, trial)[0], timed[0]))
@@ -63,14 +64,25 @@ func (x expansion) trial(row, column snapshot.End) (plan.Trial, bool) {
 	return trial, true
 }
 
+// parts is how many samples' worth of copies go through the gate at once.
+func parts(trial plan.Trial) int {
+	if trial.Swings {
+		return plan.SwingParts
+	}
+	return 1
+}
+
 // competing makes a load the background of a timed flow. As in nvbandwidth, it has as many copies, each twice as large.
 // Where a larger copy would only take more memory, it has more of them.
 func competing(load plan.Load, timed snapshot.Flow) plan.Load {
 	size := max(load.Size, min(2*load.Size, contendedSize))
 	bytes := load.Size * units.Bytes(load.Passes())
-	if timed.From.IsHost() && load.To.IsHost() {
-		bytes *= 2 // On a loaded host, a read gets little over half of the rate of a write beside it.
-	} else {
+	switch {
+	case timed.From.IsHost() && load.To.IsHost():
+		bytes += bytes * 3 / 4 // On a loaded host, a read gets 60% of the rate of a write beside it.
+	case timed.To.IsHost() && load.From.IsHost():
+		bytes += bytes / 8 // On a quiet one, it gets 105%.
+	default:
 		bytes += bytes / 2
 	}
 	passes := max(load.Passes(), int((bytes+size-1)/size))
@@ -123,12 +135,12 @@ func (x expansion) loads(flows []snapshot.Flow, trial plan.Trial) []plan.Load {
 			copies = max(1, int(fresh/size))
 		}
 	}
-	passes = min(passes, plan.MaxCopies)
+	passes = min(passes, plan.MaxCopies/parts(trial))
 	copies = min(copies, passes)
 	loads := make([]plan.Load, len(flows))
 	for i, flow := range flows {
 		flow.Size = size
-		loads[i] = plan.Load{Flow: flow, Copies: copies, Repeats: passes - copies}
+		loads[i] = plan.Load{Flow: flow, Copies: copies, Repeats: passes*parts(trial) - copies}
 	}
 	return loads
 }

@@ -19,10 +19,11 @@ func TestACompetingCopyOutlastsTheTimedOne(t *testing.T) {
 		timed, beside snapshot.Flow
 		given, want   shape
 	}{
-		"small copies double, in the same memory":        {write, read, shape{8, 8, 48}, shape{16, 4, 48}},
-		"a write beside a read moves twice as much":      {read, write, shape{192, 1, 2}, shape{192, 1, 4}},
-		"a read beside a write moves half as much again": {write, read, shape{192, 1, 2}, shape{192, 1, 3}},
-		"large copies keep their size":                   {read, write, shape{512, 1, 16}, shape{512, 1, 32}},
+		"small copies double, in the same memory":       {write, read, shape{8, 8, 48}, shape{16, 4, 48}},
+		"a write beside a read moves far more":          {read, write, shape{192, 1, 8}, shape{192, 1, 14}},
+		"a read beside a write moves a little more":     {write, read, shape{192, 1, 8}, shape{192, 1, 9}},
+		"a read beside a read moves half as much again": {read, read, shape{192, 1, 8}, shape{192, 1, 12}},
+		"large copies keep their size":                  {read, write, shape{512, 1, 16}, shape{512, 1, 28}},
 	} {
 		load := plan.Load{Flow: test.beside, Copies: test.given.copies, Repeats: test.given.passes - test.given.copies}
 		load.Size = test.given.mib * units.MiB
